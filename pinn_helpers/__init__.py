@@ -1,23 +1,23 @@
 """The library of the book Physics-Informed Neural Networks for Oscillating Systems."""
 
 from . import plots, systems
-from .conditions import Condition
-from .family import Family
-from .fit import fit
-from .fitted import Fit
+from .files.public import public_pendulum
+from .files.recordings import read_recording
+from .files.tables import data_path, study
+from .fitting.fit import fit
+from .fitting.fitted import Fit
 from .forcing import interpolate
-from .losses import Term
-from .minimise import minimise
-from .model import Model
 from .ode import ODE
-from .optimisers import LBFGS, Adam, GaussNewton
-from .public import public_pendulum
-from .recordings import read_recording
-from .reference import reference
 from .solution import ConvergenceError, Solution, error
-from .solve import solve
-from .tables import data_path, study
-from .train import train
+from .solving.reference import reference
+from .solving.solve import solve
+from .training.conditions import Condition
+from .training.family import Family
+from .training.losses import Term
+from .training.minimise import minimise
+from .training.model import Model
+from .training.optimisers import LBFGS, Adam, GaussNewton
+from .training.train import train
 
 __all__ = [
     "ODE",

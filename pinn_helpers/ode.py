@@ -131,3 +131,8 @@ class ODE:
                 "the residual mixes different times; treat each separately (u[0] is the first "
                 "component, and sums run over dim=0)"
             )
+
+
+def require_ode(ode: Any) -> None:
+    if not isinstance(ode, ODE):
+        raise TypeError("ode must be a ph.ODE; wrap the function as ph.ODE(residual, order=...)")

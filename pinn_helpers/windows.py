@@ -1,13 +1,10 @@
 """Small networks with fixed hidden layers, laid end to end in time."""
 
-from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
-import torch
 
 from .checks import Array
-from .ode import ODE
 from .solution import Solution
 
 
@@ -81,36 +78,3 @@ class Piecewise(Solution):
 
     def grid(self) -> Array:
         return np.linspace(*self.t_span, int(np.clip(20 * len(self.weights), 2000, 200_000)) + 1)
-
-
-def residual(ode: ODE, t: Array, state: Array, params: Mapping[str, float] | None = None) -> Array:
-    """The residual (m, n) at times (n,) and `state` (order + 1, m, n), all in NumPy."""
-    with torch.no_grad():
-        return ode(torch.from_numpy(t.copy()), torch.from_numpy(state.copy()), params).numpy()
-
-
-def linearise(
-    ode: ODE,
-    t: Array,
-    state: Array,
-    params: Mapping[str, float] | None = None,
-    unknown: Sequence[str] = (),
-) -> tuple[Array, Array, Array]:
-    """The residual (m, n) at `state` (order + 1, m, n), and its derivatives at each time.
-
-    `by_state[d, j, i, n]` is that of row i with respect to derivative d of component j, and
-    `by_param[p, i, n]` with respect to the parameter `unknown[p]`. `params` overrides `ode.params`.
-    """
-    _, m, n = state.shape
-    values = {**ode.params, **(params or {})}
-    # Times are independent, so m copies of them, one for each row, need a single backward pass.
-    arrays = [*np.concatenate([state] * m, axis=2), *(np.full(m * n, values[p]) for p in unknown)]
-    leaves = [torch.from_numpy(array).requires_grad_() for array in arrays]
-    with torch.enable_grad():
-        free = dict(zip(unknown, leaves[len(state) :]))
-        rows = ode(torch.from_numpy(np.concatenate([t] * m)), leaves[: len(state)], values | free)
-    one_row_each = torch.from_numpy(np.eye(m).repeat(n, axis=1))
-    found = torch.autograd.grad(rows, leaves, one_row_each, materialize_grads=True)
-    slopes = [each.numpy() for each in found]
-    by_state = np.array(slopes[: len(state)]).reshape(-1, m, m, n)
-    return rows.detach().numpy()[:, :n], by_state, np.array(slopes[len(state) :]).reshape(-1, m, n)

@@ -63,7 +63,7 @@ def run(
     and are used again only while the code is unchanged.
     """
     options = options or parser().parse_args()
-    code = [*sorted((root / "pinn_helpers").glob("*.py")), *sorted((root / "studies").glob("*.py"))]
+    code = [*sorted(root.glob("pinn_helpers/**/*.py")), *sorted(root.glob("studies/**/*.py"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in code)).hexdigest()[:16]
     folder = root / ".cache" / "studies" / name
     saved = [folder / f"{digest}-{joblib.hash(case)}.pkl" for case in cases]

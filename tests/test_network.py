@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pinn_helpers as ph
-from pinn_helpers.losses import Loss
+from pinn_helpers.training.losses import Loss
 
 
 def shaken(model):

@@ -10,7 +10,7 @@ import pytest
 from scipy.io import savemat
 
 import pinn_helpers as ph
-from pinn_helpers import public
+from pinn_helpers.files import public
 
 FILE = "DoublePendulumDataForParameterEstimation.mat"
 TIMES = np.arange(12) / 1000

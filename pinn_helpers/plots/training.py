@@ -10,8 +10,8 @@ from . import style
 from .motion import curves
 
 if TYPE_CHECKING:
-    from ..minimise import History
-    from ..trained import Trained
+    from ..training.history import History
+    from ..training.trained import Trained
 
 TERM_COLOURS = {"equation": style.BLUE, "data": style.BLACK, "initial": style.GREEN}
 

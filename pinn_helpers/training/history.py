@@ -1,0 +1,65 @@
+"""The record of a run, and the test at each step that its numbers are still finite."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..solution import ConvergenceError
+from .losses import Loss
+
+
+@dataclass(repr=False)
+class History:
+    """One seed's record. The lists of numbers have one entry for each step."""
+
+    terms: dict[str, list[float]]  # unweighted mean squares; NaN while a term is not in use
+    params: dict[str, list[float]]
+    total: list[float] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)  # of CPU time, spent on this seed's steps
+    stage_ends: list[int] = field(default_factory=list)
+    snapshots: dict[int, Tensor] = field(default_factory=dict)  # the weights after a step
+    interrupted: bool = False
+
+
+class Recorder:
+    """Writes the steps of one stage into the `histories` of the seeds that it trains together."""
+
+    def __init__(self, loss: Loss, histories: Sequence[History], keep_every: int | None) -> None:
+        self.loss, self.histories, self.keep_every = loss, histories, keep_every
+        self.clock = time.process_time()
+
+    def add(self, weights: Tensor, table: np.ndarray) -> None:
+        """One step: `weights` (seeds, size) and their weighted terms `table` (terms, seeds)."""
+        model, before, self.clock = self.loss.model, self.clock, time.process_time()
+        for history, values, row in zip(self.histories, table.T.tolist(), weights):
+            found = {term.name: value / term.weight for term, value in zip(self.loss.terms, values)}
+            for name, column in history.terms.items():
+                column.append(found.get(name, np.nan))
+            for i, (name, unit) in enumerate(model.units.items(), model.network.size):
+                history.params[name].append(row[i].item() * unit)
+            history.seconds.append(sum(history.seconds[-1:]) + self.clock - before)
+            history.total.append(sum(values))
+            if self.keep_every and len(history.total) % self.keep_every == 0:
+                history.snapshots[len(history.total)] = row.to("cpu", torch.float64, copy=True)
+
+
+def stop_if_not_finite(
+    loss: Loss, weights: Tensor, table: np.ndarray, step: int, seeds: list[int]
+) -> None:
+    """`table` holds the terms (terms, seeds) at `weights`."""
+    if np.isfinite(table.sum() + weights.sum().item()):
+        return
+    lost, bad = ~weights.isfinite().all(1).cpu().numpy(), ~np.isfinite(table)
+    names = " and ".join(repr(term.name) for term, row in zip(loss.terms, bad) if row.any())
+    what = "the gradient" if lost.any() else f"the loss term {names}"
+    cause = "the residual takes a square root, logarithm or quotient where it is undefined"
+    if step and not lost.any():
+        cause = f"the learning rate is too high (lower lr), or {cause}"
+    seed = seeds[int((lost | bad.any(0)).argmax())]
+    raise ConvergenceError(
+        f"{what} turned NaN or infinite at step {step} (seed {seed}). Likely cause: {cause}"
+    )

@@ -1,0 +1,199 @@
+"""The stages of a training run. Each lowers the same kind of loss in its own way."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import ClassVar
+
+import numpy as np
+import torch
+from scipy.optimize import OptimizeResult, minimize
+from torch import Tensor
+
+from .. import checks
+from ..checks import Array
+from .losses import Loss
+
+# Called after each step with the new weights (seeds, size) and their weighted terms (terms, seeds).
+# It raises if either is not finite.
+Report = Callable[[Tensor, Tensor], None]
+
+SCHEDULES: dict[str, Callable[[float], float]] = {
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+    "constant": lambda done: 1.0,
+}
+JACOBIAN_LIMIT = 50_000_000  # entries: 400 MB in float64
+
+
+@dataclass(frozen=True)
+class Stage:
+    steps: int
+    _: KW_ONLY
+    until: float | None = None
+    weights: Mapping[str, float] = field(default_factory=dict)
+
+    batched: ClassVar[bool] = False  # whether `run` takes several seeds at once
+
+    def __post_init__(self) -> None:
+        checks.count("steps", self.steps)
+
+    def check(self, rows: int, size: int) -> None:
+        """Refuse, before any training, a loss of `rows` residuals and `size` weights."""
+
+    def run(self, loss: Loss, weights: Tensor, report: Report) -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Adam(Stage):
+    """A stage of `steps` steps of Adam, starting at the learning rate `lr`.
+
+    `schedule` is "cosine" (the rate falls to zero over the stage), "constant", or a function from
+    the share of the stage that is done to a factor on `lr`. As in every stage, `until` ends the
+    window that is trained on, in the units of `t_span`, and `weights` changes the weights of
+    named loss terms for this stage alone.
+
+    >>> curriculum = [ph.Adam(500, lr=3e-3, until=end) for end in (1, 2, 3)]
+    >>> data_first = [ph.Adam(500, weights={"equation": 0}), ph.Adam(2000)]
+    """
+
+    lr: float = 3e-3
+    schedule: str | Callable[[float], float] = "cosine"
+
+    batched = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.positive("lr", self.lr, 1)
+        if not callable(self.schedule) and self.schedule not in SCHEDULES:
+            raise ValueError(f"schedule must be a function or one of {list(SCHEDULES)}")
+
+    def run(self, loss: Loss, weights: Tensor, report: Report) -> None:
+        schedule = self.schedule if callable(self.schedule) else SCHEDULES[self.schedule]
+        # The rule of torch.optim.Adam, whose wrapping would cost a fifth of a step here.
+        mean, square = torch.zeros_like(weights), torch.zeros_like(weights)
+        gradient, _ = loss.gradient(weights)
+        for step in range(1, self.steps + 1):
+            mean.lerp_(gradient, 0.1)
+            square.lerp_(gradient * gradient, 0.001)
+            size = (square / (1 - 0.999**step)).sqrt_().add_(1e-8)
+            rate = self.lr * schedule((step - 1) / self.steps) / (1 - 0.9**step)
+            weights = torch.addcdiv(weights, mean, size, value=-rate)
+            gradient, terms = loss.gradient(weights)
+            report(weights, terms)
+
+
+@dataclass(frozen=True)
+class LBFGS(Stage):
+    """A stage of at most `steps` steps of SciPy's L-BFGS, which remembers `memory` steps.
+
+    It ends early when it finds no way down. `until` and `weights` are as for `Adam`.
+
+    >>> stages = [ph.Adam(1000), ph.LBFGS(1000)]
+    """
+
+    memory: int = 50
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.count("memory", self.memory)
+
+    def run(self, loss: Loss, weights: Tensor, report: Report) -> None:
+        latest: list[Tensor] = []
+
+        def value_and_gradient(x: Array) -> tuple[float, Array]:
+            trial = torch.tensor(x[None]).to(weights)
+            gradient, terms = loss.gradient(trial)
+            if not latest and not gradient.isfinite().all():
+                report(trial * math.nan, terms)
+            latest[:] = trial, terms
+            return terms.sum().item(), gradient[0].cpu().double().numpy()
+
+        def accepted(intermediate_result: OptimizeResult) -> None:
+            report(*latest)
+
+        # SciPy's own tolerances would stop at a loss that is still large for a PINN.
+        options = dict(maxiter=self.steps, maxfun=np.inf, maxcor=self.memory, ftol=0, gtol=0)
+        start = weights[0].cpu().double().numpy()
+        minimize(
+            value_and_gradient,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            callback=accepted,
+            options=options,
+        )
+
+
+@dataclass(frozen=True)
+class GaussNewton(Stage):
+    """A stage of at most `steps` steps of Gauss-Newton with Levenberg-Marquardt damping.
+
+    Each step solves a linear least-squares problem in all weights, so it suits small networks:
+    residuals times weights may be at most 50 million. `damping` is where the damping starts. The
+    stage ends early when it finds no way down. `until` and `weights` are as for `Adam`.
+
+    >>> growing = [ph.GaussNewton(20, until=end) for end in range(3, 30, 3)]
+    >>> stages = [*growing, ph.GaussNewton(150)]
+    """
+
+    damping: float = 1e-2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.positive("damping", self.damping, 1)
+
+    def check(self, rows: int, size: int) -> None:
+        if rows * size > JACOBIAN_LIMIT:
+            raise ValueError(
+                f"GaussNewton would need a Jacobian of {rows:,} residuals by {size:,} weights, and "
+                f"its limit is {JACOBIAN_LIMIT:,} entries; use fewer points or weights, or Adam"
+            )
+
+    def run(self, loss: Loss, weights: Tensor, report: Report) -> None:
+        damping = self.damping
+        r, terms = loss.residuals(weights)
+        for _ in range(self.steps):
+            jacobian = loss.jacobian(weights)
+            # J^T J and J J^T lead to the same step, so take the smaller.
+            gram = _gram(jacobian if len(r) < weights.shape[1] else jacobian.T)
+            if not gram.diagonal().isfinite().all():
+                report(weights * math.nan, terms)
+            for _ in range(25):
+                trial = weights + _step(loss, weights, r, jacobian, gram, damping)
+                trial_r, terms = loss.residuals(trial)
+                if trial_r @ trial_r < r @ r:
+                    break
+                damping *= 4
+            else:
+                return
+            weights, r, damping = trial, trial_r, damping / 3
+            report(weights, terms)
+
+
+def _gram(a: Tensor) -> Tensor:
+    """a a^T. NumPy knows that this is symmetric and does half the work."""
+    return torch.from_numpy(a.numpy() @ a.numpy().T) if a.is_cpu else a @ a.T
+
+
+def _step(
+    loss: Loss, weights: Tensor, r: Tensor, jacobian: Tensor, gram: Tensor, damping: float
+) -> Tensor:
+    damped = gram.clone()
+    damped.diagonal().add_(damping)
+    factor, failed = torch.linalg.cholesky_ex(damped)
+    if failed:
+        return torch.zeros_like(weights)
+
+    def cancel(residual: Tensor) -> Tensor:
+        wide = len(r) < weights.shape[1]
+        right = (residual if wide else residual @ jacobian)[:, None]
+        half = torch.linalg.solve_triangular(factor, right, upper=False)
+        solved = torch.linalg.solve_triangular(factor.T, half, upper=True)[:, 0]
+        return -(solved @ jacobian if wide else solved)
+
+    step = cancel(r)
+    # What the linear model misses at the step's end is cancelled too, with the same factor.
+    missed = loss.residuals(weights + step)[0] - r - jacobian @ step
+    correction = cancel(missed)
+    return step + correction if correction.norm() < step.norm() else step

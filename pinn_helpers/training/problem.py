@@ -1,0 +1,133 @@
+"""What is known about a motion, turned into loss terms and the fixed parts of a model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from .. import checks
+from ..checks import Array, Span
+from ..ode import ODE
+from . import normalisation
+from .conditions import Condition, count_components, exact_start, tabulate
+from .losses import Term
+from .model import Formula
+
+
+def derivatives(at: SimpleNamespace, order: int) -> list[Tensor]:
+    return [getattr(at, name) for name in ("u", "u_t", "u_tt")[: order + 1]]
+
+
+def as_formula(ode: ODE, varied: Sequence[str]) -> Formula:
+    """The residual as a loss term needs it; the parameters in `varied` come from the model."""
+    return lambda at: ode(at.t, derivatives(at, ode.order), {p: getattr(at, p) for p in varied})
+
+
+class Problem:
+    """The equation and all else that is known, checked. The arguments are those of `train`.
+
+    `start` (order + 1, m) and `demanded` (order + 1, m, conditions) are NaN where nothing is given.
+    """
+
+    def __init__(
+        self,
+        ode: ODE,
+        span: Span,
+        u0: ArrayLike | None,
+        du0: ArrayLike | None,
+        data: tuple[ArrayLike, ArrayLike] | None,
+        conditions: Sequence[Condition],
+        unknown: Sequence[str],
+    ) -> None:
+        self.ode, self.span, self.unknown = ode, span, ode.named(unknown)
+        listed = isinstance(conditions, Sequence)
+        if not listed or not all(isinstance(each, Condition) for each in conditions):
+            raise TypeError("conditions must be a list, such as [ph.Condition(at=0, value=1)]")
+        if (data is None and not conditions) or (ode.order == 1 and du0 is not None):
+            checks.initial_values(ode.order, u0, du0)
+        self.data = None if data is None else _samples(data, span)
+        if u0 is not None and (np.ndim(u0) or not conditions):
+            m = len(checks.per_component("u0", u0))
+        else:
+            m = len(self.data[1]) if self.data else count_components(ode, span, conditions)
+        if self.data and len(self.data[1]) != m:
+            raise ValueError(
+                f"the data have {len(self.data[1])} row(s) and u0 has {m} value(s); give one of "
+                "each for every component, with a row of NaN for one that was not measured"
+            )
+        self.start = np.full((ode.order + 1, m), np.nan)
+        for row, (name, value) in enumerate({"u0": u0, "du0": du0}.items()):
+            if value is not None:
+                self.start[row] = checks.per_component(name, value, m)
+        ode.check(span, np.nan_to_num(self.start[0], nan=1.0), self.unknown)
+        given, needed = np.isfinite(self.start).sum() + len(set(conditions)), ode.order * m
+        if not self.data and given < needed:
+            raise ValueError(
+                f"{m} equation(s) of order {ode.order} need {needed} conditions, and there are "
+                f"{given}; add the rest to conditions, u0 or du0"
+            )
+        self.where, self.demanded = tabulate(conditions, ode.order, m, span)
+
+    def sizes(self, rate: float, normalise: bool, scale: ArrayLike | None) -> normalisation.Sizes:
+        m = self.start.shape[1]
+        centre, size = np.zeros(m), np.ones(m)
+        if normalise:
+            known = np.concatenate([self.start[..., None], self.demanded], axis=2)
+            measured = self.data[1] if self.data else np.empty((m, 0))
+            centre, size = normalisation.output_scale(self.ode, self.span, known, measured, rate)
+        size = size if scale is None else checks.positive("scale", scale, m)
+        return normalisation.Sizes(centre, size, rate, normalise)
+
+    def terms(
+        self,
+        sizes: normalisation.Sizes,
+        further: Mapping[str, Callable[..., Any]],
+        collocation: int | ArrayLike,
+        soft: bool,
+    ) -> list[Term]:
+        """The equation's term, then the others. `soft` adds one for the initial values."""
+        if self.unknown and not (self.data or self.where.size or further):
+            raise ValueError("an unknown parameter needs data or further conditions to decide it")
+        order, equations = self.ode.order, [("equation", self.ode)]
+        for name, function in further.items():
+            ode = ODE(function, order, self.ode.params)
+            ode.check(self.span, sizes.centre + sizes.size, self.unknown, square=False)
+            equations.append((name, ode))
+        points: Any = {"t": collocation} if np.ndim(collocation) else collocation
+        terms = [
+            Term(name, as_formula(ode, self.unknown), points, scale=sizes.residual(ode, self.span))
+            for name, ode in equations
+        ]
+        if self.data:
+            terms.append(
+                Term("data", lambda at: at.u, {"t": self.data[0]}, self.data[1], sizes.size)
+            )
+
+        def at_points(name: str, t: ArrayLike, values: Array) -> Term:
+            scale = sizes.derivatives(order)
+            target = values.reshape(len(scale), -1)
+            return Term(name, lambda at: torch.cat(derivatives(at, order)), {"t": t}, target, scale)
+
+        if self.where.size:
+            terms.append(at_points("boundary", self.where, self.demanded))
+        if soft and np.isfinite(self.start).any():
+            terms.append(at_points("initial", self.span[0], self.start))
+        return terms
+
+    def built_in(self, sizes: normalisation.Sizes, soft: bool) -> tuple[Formula, Formula]:
+        """The model's offset and factor, which hold the initial values unless they are `soft`."""
+        if soft:
+            return lambda at: torch.tensor(sizes.centre)[:, None], lambda at: 1.0
+        rows = [torch.tensor(row[:, None]) for row in self.start if np.isfinite(row).all()]
+        return exact_start(lambda at: rows, self.span[0], sizes.rate)
+
+
+def _samples(data: tuple[ArrayLike, ArrayLike], span: Span) -> tuple[Array, Array]:
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise TypeError("data must be a pair (t, y)")
+    t, y = checks.measurements(*data)
+    return checks.inside("data at t", t, span, "widen t_span or leave out those points"), y
