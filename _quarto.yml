@@ -51,6 +51,7 @@ format:
     respect-user-color-scheme: true
     highlight-style: a11y
     code-copy: true
+    code-summary: Show the code
     grid:
       sidebar-width: 260px
       margin-width: 190px

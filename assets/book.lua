@@ -21,6 +21,19 @@ local function reference(div)
   end
 end
 
+-- Pandoc would size columns by the dashes under their headings; the browser sizes them by content.
+local function natural_widths(table)
+  for _, column in ipairs(table.colspecs) do
+    column[2] = nil
+  end
+  return table
+end
+
+local function without_formatter_marks(code)
+  code.text = code.text:gsub("  # fmt: skip", "")
+  return code
+end
+
 local function notebook_links(doc)
   local name = quarto.doc.input_file:match("([^/\\]+%.ipynb)$")
   if not name then return nil end
@@ -37,4 +50,7 @@ local function notebook_links(doc)
   return doc
 end
 
-return { { BlockQuote = callout, Div = reference, Pandoc = notebook_links } }
+return {
+  { BlockQuote = callout, Div = reference, Pandoc = notebook_links },
+  { Table = natural_widths, CodeBlock = without_formatter_marks },
+}

@@ -19,29 +19,10 @@ from .training.model import Model
 from .training.optimisers import LBFGS, Adam, GaussNewton
 from .training.train import train
 
+# The reference appendix follows this order.
 __all__ = [
-    "ODE",
-    "Solution",
-    "ConvergenceError",
-    "reference",
-    "train",
-    "Adam",
-    "LBFGS",
-    "GaussNewton",
-    "Condition",
-    "Family",
-    "Model",
-    "Term",
-    "minimise",
-    "fit",
-    "Fit",
-    "solve",
-    "interpolate",
-    "read_recording",
-    "error",
-    "public_pendulum",
-    "systems",
-    "plots",
-    "study",
-    "data_path",
-]
+    "ODE", "interpolate", "solve", "reference", "Solution", "error", "ConvergenceError",
+    "read_recording", "fit", "Fit",
+    "train", "Adam", "LBFGS", "GaussNewton", "Condition", "Family", "Model", "Term", "minimise",
+    "systems", "plots", "study", "data_path", "public_pendulum",
+]  # fmt: skip

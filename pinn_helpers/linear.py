@@ -10,10 +10,10 @@ from .checks import Array
 from .ode import ODE
 
 
-def residual(ode: ODE, t: Array, state: Array, params: Mapping[str, float] | None = None) -> Array:
+def residual(ode: ODE, t: Array, state: Array) -> Array:
     """The residual (m, n) at times (n,) and `state` (order + 1, m, n), all in NumPy."""
     with torch.no_grad():
-        return ode(torch.from_numpy(t.copy()), torch.from_numpy(state.copy()), params).numpy()
+        return ode(torch.from_numpy(t.copy()), torch.from_numpy(state.copy())).numpy()
 
 
 def linearise(

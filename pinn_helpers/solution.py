@@ -17,7 +17,8 @@ class Solution:
     """A motion over `t_span`, as returned by `reference`, `train`, `solve` and `fit`.
 
     `solution(t, derivative=0)` gives an array (m, len(t)), or (m,) for one time; `derivative` may
-    be 0, 1 or 2. A time outside the span raises `ValueError`. `.plot()` draws it.
+    be 0, 1 or 2. A time outside the span raises `ValueError`. `.plot()` draws it, and `.grid()`
+    gives even times that are dense enough for a plot of your own.
 
     >>> spring = ph.ODE(lambda t, u, du, ddu: ddu + u, order=2)
     >>> solution = ph.reference(spring, (0, 4), u0=1, du0=0)
@@ -89,7 +90,8 @@ def error(solution: Callable[[Array], ArrayLike], exact: Callable[[Array], Array
     the largest.
 
     >>> spring = ph.ODE(lambda t, u, du, ddu: ddu + u, order=2)
-    >>> ph.error(ph.reference(spring, (0, 10), u0=1, du0=0), np.cos) < 1e-9
+    >>> solution = ph.reference(spring, (0, 10), u0=1, du0=0)
+    >>> ph.error(solution, np.cos) < 1e-9
     True
     """
     grids = [each.grid() for each in (solution, exact) if isinstance(each, Solution)]

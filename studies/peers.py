@@ -99,8 +99,8 @@ def by_tolerance(name: str, method: str, tol: float, exact: ph.Solution) -> dict
 def measure(problem: str, method: str, seed: int) -> harness.Rows:
     exact = ph.reference(**PROBLEMS[problem])
     if method.startswith("DeepXDE"):
-        recipe = method.split()[-1]
-        with deepxde_runs.library("float32" if recipe == "paper" else "float64") as dde:
+        recipe = deepxde_runs.BEST[problem] if method.endswith("best") else None
+        with deepxde_runs.library("float64" if recipe else "float32") as dde:
             torch.optim.Adam([torch.zeros(1)])  # its first use imports much; that is not training
             watch = Stopwatch(exact)
             deepxde_runs.train(dde, problem, recipe, seed, watch)
@@ -116,7 +116,7 @@ def measure(problem: str, method: str, seed: int) -> harness.Rows:
 
 
 if __name__ == "__main__":
-    seeds = {"DeepXDE, best": 2, "DeepXDE, paper": 1, "autograd loop": 1, "our Adam": 1}
+    seeds = {"DeepXDE, best": 3, "DeepXDE, paper": 1, "autograd loop": 1, "our Adam": 1}
     seeds |= {"Gauss-Newton": 8} | dict.fromkeys(["solve", "RK45", "DOP853", "Radau"], 1)
     cases = [
         {"problem": problem, "method": method, "seed": seed}

@@ -72,7 +72,7 @@ if __name__ == "__main__":
         for pendulum, model, spans in [
             ("single", "viscous", [*stretches, (0, 55)]),
             ("single", "full", [(0, 55)]),
-            ("double", "full", [*stretches, (0, 80)]),
+            ("double", "full", [*stretches, (0, 50)]),
         ]
         for start, end in spans
     ]

@@ -79,6 +79,10 @@ def test_page(page, address, name, width):
         expect(body).to_be_visible()
     assert page.locator("main .math:not(:has(mjx-container)), main [data-mjx-error]").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    if width == DESKTOP:
+        blocks = page.locator("main :is(pre, div.sourceCode, .math.display, table)")
+        clipped = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.innerText)"
+        assert blocks.evaluate_all(clipped) == []
     images = page.evaluate(
         "[...document.images].map(i => [i.naturalWidth, i.alt, i.src.slice(-60)])"
     )

@@ -5,10 +5,12 @@ import re
 import textwrap
 from typing import Any
 
+RETURNED = {"Solution", "Fit", "ConvergenceError"}  # a reader gets these, and never builds one
+
 
 def signature(name: str, thing: Any) -> str:
     """The call form without annotations, wrapped to the page."""
-    if inspect.ismodule(thing):
+    if inspect.ismodule(thing) or name in RETURNED:
         return ""
     words, starred = [], False
     for each in inspect.signature(thing).parameters.values():
@@ -25,7 +27,7 @@ def signature(name: str, thing: Any) -> str:
 def markdown() -> str:
     import pinn_helpers as ph
 
-    sections = []
+    index, sections = ["| name | what it is |", "| --- | --- |"], []
     for name in ph.__all__:
         thing = getattr(ph, name)
         text = re.sub(
@@ -34,7 +36,8 @@ def markdown() -> str:
             inspect.getdoc(thing) or "",
             flags=re.MULTILINE | re.DOTALL,
         )
+        index.append(f"| [`{name}`](#ph-{name}) | {text.splitlines()[0]} |")
         sections.append(
             f"## `{name}` {{#ph-{name} .unnumbered}}\n\n{signature(name, thing)}{text}\n"
         )
-    return "\n".join(sections)
+    return "\n".join([*index, "", *sections])

@@ -56,7 +56,8 @@ def read_recording(
 
     >>> import pathlib, tempfile
     >>> file = pathlib.Path(tempfile.mkdtemp()) / "swing.csv"
-    >>> _ = file.write_text("Run 1\\nTime (s);Angle (rad)\\n0;0,5\\n0,1;0,42\\n0,2;0,21\\n")
+    >>> text = "Run 1\\nTime (s);Angle (rad)\\n0;0,5\\n0,1;0,42\\n0,2;0,21\\n"
+    >>> _ = file.write_text(text)
     >>> ph.read_recording(file).y
     array([[0.5 , 0.42, 0.21]])
     """

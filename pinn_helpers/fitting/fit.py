@@ -55,8 +55,11 @@ def fit(
     that is correlated in time, but not between components, and they assume the equation.
 
     >>> t = np.linspace(0, 10, 200)
-    >>> y = np.exp(-0.1 * t) * np.cos(2 * t) + np.random.default_rng(0).normal(0, 0.01, 200)
-    >>> spring = ph.ODE(lambda t, u, du, ddu, *, c, k: ddu + c * du + k * u, 2, {"c": 0, "k": 40})
+    >>> noise = np.random.default_rng(0).normal(0, 0.01, 200)
+    >>> y = np.exp(-0.1 * t) * np.cos(2 * t) + noise
+    >>> def residual(t, u, du, ddu, *, c, k):
+    ...     return ddu + c * du + k * u
+    >>> spring = ph.ODE(residual, order=2, params={"c": 0, "k": 40})
     >>> found = ph.fit(spring, t, y, unknown=["c", "k"])
     >>> [round(value, 1) for value in found.params.values()]
     [0.2, 4.0]

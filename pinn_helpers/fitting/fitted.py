@@ -24,9 +24,10 @@ class Fit:
     - `residuals`, `outliers`: `y` less the fit, and the samples set aside, both shaped like `y`.
     - `solution`: the motion, with unmeasured components too. `ode`: the equation with the values
       found, ready for `solve`. `notes`: the warnings that the table ends with.
+    - `.plot(labels=[...], time="...")` names the components and the time axis.
 
     >>> t = np.linspace(0, 2, 20)
-    >>> decay = ph.ODE(lambda t, u, du, *, k: du + k * u, order=1, params={"k": 1})
+    >>> decay = ph.ODE(lambda t, u, du, *, k: du + k * u, 1, {"k": 1})
     >>> found = ph.fit(decay, t, np.exp(-3 * t), unknown=["k"])
     >>> round(found.params["k"], 5), int(found.outliers.sum())
     (3.0, 0)

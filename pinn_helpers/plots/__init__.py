@@ -31,7 +31,6 @@ from .style import (
     GREY,
     ORANGE,
     PINN,
-    PLAIN,
     PURPLE,
     REFERENCE,
     SKY,

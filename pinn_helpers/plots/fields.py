@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LogNorm
 
-from ..checks import Array
+from ..checks import Array, Span
 from . import style
 
 
-def error_map(ax: Any, x: Array, y: Array, error: Array, label: str, decades: int = 4) -> None:
-    """Colour `error` (len(y), len(x)) on a log scale that reaches `decades` below its largest."""
-    norm = LogNorm(error.max() / 10**decades, error.max())
-    mesh = ax.pcolormesh(x, y, np.maximum(error, norm.vmin or 0), norm=norm, cmap="viridis")
+def error_map(ax: Any, x: Array, y: Array, error: Array, label: str, limits: Span) -> None:
+    """Colour `error` (len(y), len(x)) on a log scale between `limits`."""
+    mesh = ax.pcolormesh(x, y, np.clip(error, *limits), norm=LogNorm(*limits), cmap="viridis")
     ax.figure.colorbar(mesh, ax=ax, label=label)
 
 

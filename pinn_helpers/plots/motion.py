@@ -63,23 +63,15 @@ def compare(
 
 
 def panels(
-    cases: Mapping[str, tuple[Any, ...]],
-    *,
-    columns: int = 1,
-    label: str = "$u$",
-    time: str = "time $t$",
-    component: int = 0,
+    cases: Mapping[str, tuple[Any, ...]], *, label: str = "$u$", time: str = "time $t$"
 ) -> Figure:
     """One titled panel for each case, given as (solutions, exact) or (solutions, exact, data)."""
-    rows = -(-len(cases) // columns)
-    fig, axes = style.figure(rows, columns, sharex=True, squeeze=False)
+    fig, axes = style.figure(len(cases), sharex=True, squeeze=False)
     for ax, (title, case) in zip(axes.flat, cases.items()):
-        curves(ax, case[0], case[1], case[2] if len(case) > 2 else None, component)
+        curves(ax, *case)
         ax.set_title(title, fontsize=10)
-    for ax in axes[-1]:
-        ax.set_xlabel(time)
-    for ax in axes[:, 0]:
         ax.set_ylabel(label)
+    ax.set_xlabel(time)
     style.legend(fig)
     return fig
 

@@ -102,8 +102,9 @@ def sketch_duffing() -> Figure:
 
 def sketch_pendulum(angles: tuple[float, ...], names: tuple[str, ...]) -> Figure:
     """A pendulum with one arm for each angle, in radians from hanging down."""
-    fig, ax = style.figure(height=2.6)
-    _blank(ax, (-2.6, 3.4), (-len(angles) - 0.1, 0.15))
+    depth = np.cos(angles[:-1]).sum() + max(0.9, np.cos(angles[-1]) + 0.15)
+    fig, ax = style.figure(height=0.5 + 1.3 * depth)
+    _blank(ax, (-2.0, 2.8), (-depth, 0.1))
     ax.plot([-0.3, 0.3], [0, 0], color=style.BLACK, linewidth=4)
     x, y = 0.0, 0.0
     for number, (angle, name) in enumerate(zip(angles, names), 1):

@@ -4,7 +4,7 @@ import io
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from html import escape
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -20,7 +20,6 @@ COLOURS = [BLUE, ORANGE, GREEN, PURPLE, YELLOW, SKY]
 # Keywords for ax.plot: each kind of curve looks the same in every chapter.
 REFERENCE: dict[str, Any] = dict(color=GREY, linewidth=4, zorder=1, label="reference")
 PINN: dict[str, Any] = dict(color=BLUE, label="PINN")
-PLAIN: dict[str, Any] = dict(color=ORANGE, label="plain network")
 DATA: dict[str, Any] = dict(color=BLACK, marker="o", markersize=3, linestyle="", label="data")
 
 
@@ -48,13 +47,13 @@ def figure(rows: int = 1, columns: int = 1, height: float = 0, **options: Any) -
     return fig, axes
 
 
-def legend(fig: Figure, columns: int = 0) -> None:
+def legend(fig: Figure) -> None:
     """One legend for all panels, above them, where it covers nothing."""
     entries: dict[str, Any] = {}
     for ax in fig.axes:
         for handle, label in zip(*ax.get_legend_handles_labels()):
             entries.setdefault(label, handle)
-    columns = columns or (5 if sum(map(len, entries)) < 45 else 3)
+    columns = 5 if sum(map(len, entries)) < 45 else 3
     fig.legend(entries.values(), entries, loc="outside upper center", ncols=columns, frameon=False)
 
 
@@ -66,13 +65,8 @@ class Animation:
     alt: str
 
     def _repr_html_(self) -> str:
-        from html import escape
-
         source = f"data:image/gif;base64,{b64encode(self.gif).decode()}"
         return f'<img src="{source}" alt="{escape(self.alt)}" style="max-width:100%">'
-
-    def save(self, path: str | Path) -> None:
-        Path(path).write_bytes(self.gif)
 
 
 def animate(

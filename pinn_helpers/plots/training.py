@@ -76,9 +76,9 @@ def learning(pinn: "Trained", exact: Solution, alt: str) -> style.Animation:
     return style.animate(fig, draw, len(snapshots), alt, milliseconds=120)
 
 
-def spread(ax: Any, table: Any, x: str, label: str, colour: str, y: str = "error") -> None:
-    """The median of a study's column `y` against `x`, with the range over the seeds as a band."""
-    groups = table.groupby(x)[y]
+def spread(ax: Any, table: Any, x: str, label: str, colour: str) -> None:
+    """The median of a study's errors against `x`, with the range over the seeds as a band."""
+    groups = table.groupby(x).error
     ax.plot(groups.median(), "o-", color=colour, markersize=4, label=label)
     ax.fill_between(groups.min().index, groups.min(), groups.max(), color=colour, alpha=0.15, lw=0)
     ax.set_yscale("log")

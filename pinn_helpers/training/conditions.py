@@ -22,7 +22,8 @@ class Condition:
 
     >>> spring = ph.ODE(lambda t, u, du, ddu: ddu + u, order=2)
     >>> ends = [ph.Condition(0, 0), ph.Condition(np.pi, -1, derivative=1)]
-    >>> pinn = ph.train(spring, (0, np.pi), conditions=ends, stages=[ph.GaussNewton(30)])
+    >>> stages = [ph.GaussNewton(30)]
+    >>> pinn = ph.train(spring, (0, np.pi), conditions=ends, stages=stages)
     >>> ph.error(pinn, np.sin) < 1e-3
     True
     """

@@ -33,15 +33,18 @@ class Family(Model):
     place of a number. `.learn(stages)` trains the network from the equation alone, at `collocation`
     points; further keywords go to `minimise`. Then `family(t=..., name=...)` gives an array
     (m, ...), with `of="u_t"` or `of="u_name"` a derivative, and `.member(name=...)` one `Solution`.
-    Values outside the ranges raise `ValueError`. `.sliders()` shows the network with a slider for
-    each range, and with `pendulum=True` draws the components as the angles of a pendulum.
+    Values outside the ranges raise `ValueError`.
+
+    `.sliders()` shows the network with a slider for each range, and with `pendulum=True` draws the
+    components as the angles of a pendulum.
 
     Keep a family with `torch.save(family.state_dict(), path)`. To load it, make the `Family` with
     the same arguments and call `load_state_dict`, which refuses other ranges or fixed values. It
     cannot tell whether the residual's code has changed.
 
-    >>> decay = ph.ODE(lambda t, u, du, k: du + k * u, order=1, params={"k": 1})
-    >>> family = ph.Family(decay, (0, 2), u0="a", vary={"a": (1, 2), "k": (0, 1)}, hidden=(12, 12))
+    >>> decay = ph.ODE(lambda t, u, du, k: du + k * u, 1, {"k": 1})
+    >>> vary = {"a": (1, 2), "k": (0, 1)}
+    >>> family = ph.Family(decay, (0, 2), "a", vary=vary, hidden=(12, 12))
     >>> history = family.learn([ph.GaussNewton(30)], collocation=256)
     >>> family(t=2, a=2, k=0.5).round(2)  # 2 / e
     array([0.74])

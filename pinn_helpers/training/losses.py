@@ -25,8 +25,9 @@ class Term:
     over the domain, or a dict that gives each input's values.
     NaN in `target` is a value not measured.
 
-    >>> left_end = ph.Term("boundary", lambda at: at.u, {"t": np.linspace(0, 2, 50), "x": 0})
-    >>> wave = ph.Term("equation", lambda at: at.u_tt - at.u_xx, 1024, scale=50)
+    >>> left = {"t": np.linspace(0, 2, 50), "x": 0}
+    >>> pinned = ph.Term("boundary", lambda at: at.u, left)
+    >>> wave = ph.Term("equation", lambda at: at.u_tt - at.u_xx, 1024)
     """
 
     name: str

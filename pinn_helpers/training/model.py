@@ -38,16 +38,25 @@ class Model(torch.nn.Module):
     """u = offset + factor * scale * N, where N is a tanh network of any number of inputs.
 
     `train` builds one for you; build your own for a partial differential equation, and train it
-    with `minimise`. `inputs` maps names to ranges, time first. `derivatives` says how many
-    derivatives (up to 2) along each input the loss needs. `scale` is each output's typical size.
-    `offset` and `factor` are functions of the inputs, such as `lambda at: at.x * (1 - at.x)`: where
-    the factor vanishes, u equals the offset whatever the weights. `slope`, one number or one for
-    each input, is the first layer's steepness across half a range; None leaves the inputs raw and
-    starts as PyTorch does. `unknown` gives first guesses of parameters to train; `.params` has
-    their values. Several `seeds` train side by side, and `.for_seed(i)` picks one.
-    Calling the model gives an array (m, ...); `of` picks a derivative.
+    with `minimise`.
 
-    >>> model = ph.Model({"t": (0, 2), "x": (0, 1)}, offset=lambda at: at.t * at.x**2)
+    | argument | meaning |
+    | --- | --- |
+    | `inputs` | names and their ranges, time first |
+    | `derivatives` | how many derivatives, up to 2, the loss needs along each input |
+    | `scale` | each output's typical size |
+    | `offset`, `factor` | functions of the inputs; where the factor vanishes, u equals the offset |
+    | `hidden` | the widths of the tanh layers |
+    | `slope` | the first layer's steepness across half a range, for all inputs or for each |
+    | `unknown` | first guesses of parameters to train; `.params` has their values |
+    | `seeds` | several train side by side, and `.for_seed(i)` picks one |
+
+    Calling the model gives an array (m, ...), and `of` picks a derivative. Values outside the
+    ranges raise `ValueError`; `.evaluate(points)` takes an array (inputs, n) and does not check.
+    `slope=None` leaves the inputs raw, and starts the weights as PyTorch does.
+
+    >>> inputs = {"t": (0, 2), "x": (0, 1)}
+    >>> model = ph.Model(inputs, offset=lambda at: at.t * at.x**2)
     >>> model(t=2, x=[0.5, 1], of="u_x")
     array([[2., 4.]])
     """

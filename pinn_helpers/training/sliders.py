@@ -3,7 +3,6 @@
 import json
 from html import escape
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 from .model import Model
@@ -16,7 +15,7 @@ PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Sliders</t
 
 
 class Sliders:
-    """Shows itself in a notebook and on the site; `.save(path)` writes a page of its own."""
+    """Shows itself in a notebook and on the site."""
 
     def __init__(self, description: dict[str, Any], model: Model) -> None:
         layers = model.network.layers(model.weights.detach())
@@ -33,6 +32,3 @@ class Sliders:
             f'<div><iframe title="Sliders for the trained network" srcdoc="{escape(self.page)}" '
             f'style="width:100%;height:{self.height}px;border:0;border-radius:6px"></iframe></div>'
         )
-
-    def save(self, path: str | Path) -> None:
-        Path(path).write_text(self.page, encoding="utf-8")

@@ -51,7 +51,7 @@ def train(
     | --- | --- |
     | `u0`, `du0` | values at the start of `t_span`; `data` or `conditions` may stand in for them |
     | `data` | `(t, y)`, with `y` of shape (m, n) or (n,); NaN is a value not measured |
-    | `conditions` | a list of `Condition`s |
+    | `conditions` | a list, each entry a `Condition` |
     | `terms` | further loss terms by name, each a function with the residual's arguments |
     | `weights` | by name: "equation", "initial", "data", "boundary" or a further term; default 1 |
     | `unknown` | names of parameters to train, from the guesses in `ode.params` |
@@ -65,15 +65,20 @@ def train(
     | `resume` | an earlier result, whose weights to start from |
     | `keep_every`, `device`, `dtype`, `progress` | as for `minimise` |
 
-    The result is a `Solution` with `.params`; `.history` (its `.terms` by name, `.total`,
-    `.params`, `.seconds` and `.stage_ends`); `.residual(t)`, in units of its typical size, whose
-    root mean square is `.trained_residual` at the `.collocation_times` and `.fresh_residual`
-    elsewhere; `.snapshots`, the solutions that `keep_every` kept, by step; and `.diagnose()`, one
-    plot that shows a failure. An interruption returns the network as it stands. A loss that is not
-    finite raises `ConvergenceError`, whose `.solution` has the last finite weights.
+    The result is a `Solution`, which also has:
+
+    - `.diagnose()`, one plot that shows a failure, and `.params`;
+    - `.residual(t)`, in units of its typical size. Its root mean square is `.trained_residual` at
+      the `.collocation_times`, and `.fresh_residual` at the `.fresh_times()`;
+    - `.history`, with the lists `.terms` and `.params` by name, `.total` and `.seconds`;
+    - `.snapshots`, the solutions that `keep_every` kept, by step.
+
+    An interruption returns the network as it stands. A loss that is not finite raises
+    `ConvergenceError`, whose `.solution` has the last finite weights.
 
     >>> decay = ph.ODE(lambda t, u, du: du + u, order=1)
-    >>> pinn = ph.train(decay, (0, 5), u0=1, stages=[ph.Adam(100), ph.GaussNewton(20)])
+    >>> stages = [ph.Adam(100), ph.GaussNewton(20)]
+    >>> pinn = ph.train(decay, (0, 5), u0=1, stages=stages)
     >>> ph.error(pinn, lambda t: np.exp(-t)) < 1e-3
     True
     """
