@@ -14,11 +14,16 @@ Span = tuple[float, float]
 def numbers(name: str, value: Any, *, allow_nan: bool = False) -> Array:
     """A float64 copy of `value`, all finite."""
     try:
-        if value is None or np.iscomplexobj(value):
+        given = np.ma.asarray(value)
+        if value is None or given.dtype.kind == "c":
             raise TypeError
-        array = np.ma.filled(np.ma.asarray(value).astype(float), np.nan)
+        array = np.ma.filled(given.astype(float), np.nan)
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be a real number or an array of real numbers") from None
+    if given.dtype.kind in "Mm":  # as floats, they would count ticks of no stated unit
+        raise TypeError(
+            f"{name} holds dates or durations; pass numbers, as (t - t[0]) / np.timedelta64(1, 's')"
+        )
     if np.isinf(array).any() or (np.isnan(array).any() and not allow_nan):
         raise ValueError(f"{name} holds a value that is not finite; remove or replace it")
     return array

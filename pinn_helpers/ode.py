@@ -11,21 +11,13 @@ from torch import Tensor
 
 from . import checks
 from .checks import Array, Span
+from .slips import Slip, explained
 
 HIGHER_ORDER = """order must be 1 or 2. Write a higher order as a system; u''' = f becomes
     def residual(t, y, dy):
         u, v, a = y
         return [dy[0] - v, dy[1] - a, dy[2] - f]
 with order=1"""
-
-# What PyTorch says when a residual leaves it, and what the reader should do.
-FIXES = {
-    "numpy()": "calls NumPy on a tensor; use torch.sin, torch.exp, ... in place of np.sin, np.exp",
-    "Python scalar": "treats a tensor as one number; use torch.sin, ... in place of math.sin, ...",
-    "to Scalar": "treats a tensor as one number; use torch.sin, ... in place of math.sin, ...",
-    "must be Tensor": "gives a torch function a plain number; wrap it in torch.as_tensor",
-    "Boolean value": "branches on a whole tensor; use torch.where(condition, a, b) in place of if",
-}
 
 
 class ODE:
@@ -57,12 +49,14 @@ class ODE:
             self.params[name] = float(number)
         arguments = ["t", "u", "du", "ddu"][: self.order + 2]
         try:
-            inspect.signature(residual).bind(*arguments, **self.params)
+            names = list(inspect.signature(residual).bind(*arguments, **self.params).arguments)
         except TypeError as error:
             wanted = ", ".join(arguments + (["*", *self.params] if self.params else []))
             raise TypeError(
                 f"with order={order} and these params the residual must take ({wanted}): {error}"
             ) from None
+        if names[1:2] == ["t"] and "dt" not in names:
+            raise TypeError(f"the residual must take the time first: ({', '.join(arguments)})")
 
     def __repr__(self) -> str:
         name = getattr(self.residual, "__name__", "residual")
@@ -104,26 +98,41 @@ class ODE:
         spread = np.random.default_rng(0).uniform(0.01, 0.1, (self.order + 1, m, n))
         trial: Array = spread * np.where(centre == 0, 1, np.abs(centre))
         trial[0] += centre
-        t, state = torch.tensor(np.linspace(*t_span, n)), torch.tensor(trial, requires_grad=True)
+        t = torch.tensor(np.linspace(*t_span, n))
+        state = [torch.tensor(each, requires_grad=True) for each in trial]
         params = {name: (0 * t + self.params[name]).requires_grad_() for name in varied}
         try:
-            value = self(t, state.clone(), params)
-            fewer = {name: each[2:-1] for name, each in params.items()}
-            part = self(t[2:-1].clone(), state[..., 2:-1].clone(), fewer)
+            with explained("the residual"):
+                self(t, [each.clone() for each in state])  # parameters come as plain numbers too
+                value = self(t, [each.clone() for each in state], params)
+                fewer = {name: each[2:-1] for name, each in params.items()}
+                part = self(t[2:-1].clone(), [each[:, 2:-1].clone() for each in state], fewer)
+        except Slip:
+            raise
+        except ZeroDivisionError as error:
+            raise ValueError(
+                f"the residual divides by zero at {self.params}; change that value or first guess"
+            ) from error
         except (RuntimeError, TypeError, ValueError, IndexError, AttributeError) as error:
-            for symptom, fix in FIXES.items():
-                if symptom in str(error):
-                    raise TypeError(f"the residual {fix}") from error
             raise ValueError(
                 f"the residual failed on u of shape ({m}, n): {error}. It must use torch functions "
                 f"and return one row for each component; check that u0 or y has all components"
             ) from error
         if not isinstance(value, Tensor) or not value.requires_grad:
-            raise TypeError("the residual must be computed from u with torch functions, not NumPy")
+            raise TypeError(
+                "the residual must be the equation's left side minus its right side, computed "
+                "from u with torch functions, not NumPy"
+            )
         if value.ndim != 2 or value.shape[1] != n or (square and len(value) != m):
             raise ValueError(
                 f"the residual returned shape {tuple(value.shape)} for {m} component(s) at {n} "
                 f"times; return one row for each component, shape ({m}, {n})"
+            )
+        if square and torch.autograd.grad(value.sum(), state[-1], allow_unused=True)[0] is None:
+            top, primes = "d" * self.order + "u", "u" + "'" * self.order
+            raise ValueError(
+                f"the residual does not use {top}; for {primes} = f, return {top} - f and not f, "
+                "and check order"
             )
         size = value.detach().nan_to_num(0, 0, 0).abs().amax(1, keepdim=True)
         if ((value[:, 2:-1] - part).abs() > 1e-6 * size).any():

@@ -85,9 +85,9 @@ class ConvergenceError(RuntimeError):
 def error(solution: Callable[[Array], ArrayLike], exact: Callable[[Array], ArrayLike]) -> float:
     """The relative L2 error of the worst component, on a dense grid.
 
-    Either argument may be a plain function of time, such as a formula or a spline; the grid is
-    that of the first one that is a `Solution`. A component that stays zero is measured against
-    the largest.
+    That is the root mean square of the difference over that of `exact`. Either argument may be a
+    plain function of time, such as a formula or a spline; the grid is that of the first one that
+    is a `Solution`. A component that stays zero is measured against the largest.
 
     >>> spring = ph.ODE(lambda t, u, du, ddu: ddu + u, order=2)
     >>> solution = ph.reference(spring, (0, 10), u0=1, du0=0)

@@ -1,7 +1,9 @@
 """The book's equations, each written once.
 
-`primer`, `van_der_pol`, `duffing`, `double_pendulum` and `pendulum` are `ODE`s. `PROBLEMS` maps
-the names of the first four to their equation, span and initial values, as keywords.
+These are `ODE`s: `primer`, `van_der_pol` (with the parameters eps and w0), `duffing` (alpha, beta),
+`double_pendulum` (m1, m2, l1, l2, g) and `pendulum` (b, w2). `PROBLEMS` maps the names of the first
+four to their equation, span and initial values, as keywords. `duffing_energy` and
+`double_pendulum_energy` take values and rates.
 
 >>> exact = ph.reference(**ph.systems.PROBLEMS["duffing"])
 >>> ph.systems.duffing_energy(exact(1.0), exact(1.0, 1)).round(2)

@@ -108,6 +108,41 @@ def test_choosing_columns(read):
     assert read(text, time=-1, columns=["angle", 0]).names == ["Angle (rad)", "T (K)"]
 
 
+@pytest.mark.parametrize("heading", ["minutes,T", "t,T", "Time (s),T (°C)", "T (s),x", "T [ms],T"])
+def test_a_rising_temperature_is_not_the_time(read, heading):
+    found = read(f"{heading}\n0,20.0\n2,25.7\n4,30.9\n")
+    assert (found.t.tolist(), found.y.tolist()) == ([0, 2, 4], [[20, 25.7, 30.9]])
+
+
+def test_a_capital_t_is_the_time_only_if_nothing_else_rises(read):
+    assert read("T,X\n" + rows("{t},{y}")).t.tolist() == T
+    with pytest.raises(ValueError, match="time="):
+        read("age,T\n0,20.0\n2,25.7\n4,30.9\n")
+
+
+def test_one_row_a_day(read):
+    text = "date,cases\n2024-02-28,1\n2024-02-29,4\n2024-03-02,9\n"
+    for found in (read(text), read(text, time="date")):
+        assert (found.t / 86400).tolist() == [0, 1, 3] and found.y.tolist() == [[1, 4, 9]]
+
+
+def test_a_rate_is_refused_where_frames_were_dropped(read):
+    text = "frame,x\n0,1.5\n1,0.5\n2,2.5\n5,1.5\n6,0.5\n"
+    with pytest.raises(ValueError, match="line 5: column 'frame' skips"):
+        read(text, rate=25, columns="x")
+    assert read(text, time="frame").t.tolist() == [0, 1, 2, 5, 6]
+
+
+def test_the_summary_names_the_time_and_a_second_run(read):
+    summary = repr(read("Zeit,x\n" + rows("{t},{y}") + "0,1\n0.1,2\n"))
+    assert "from 'Zeit': 0 to 0.3" in summary and "goes back at index 4" in summary
+
+
+def test_a_table_saved_by_rows(read):
+    with pytest.raises(ValueError, match="along rows"):
+        read("\n".join(" ".join(map(str, np.arange(30) + shift)) for shift in (0.0, 0.5)))
+
+
 def test_thousands(read):
     assert read("t;x\n0,5;1.234,5\n1;2.000\n2;−3\n").y.tolist() == [[1234.5, 2000, -3]]
 
@@ -154,7 +189,8 @@ def test_ambiguity_names_what_settles_it(read, text, given, message, fix, first)
 
 
 @pytest.mark.parametrize(
-    "options", [{"rate": 0}, {"rate": 1, "time": 0}, {"columns": ["y"]}, {"decimal": ";"}]
+    "options",
+    [{"rate": 0}, {"rate": 1, "time": 0}, {"columns": ["y"]}, {"decimal": ";"}, {"lines": 5}],
 )
 def test_bad_arguments(read, options):
     with pytest.raises(ValueError, match=next(iter(options))):

@@ -341,6 +341,12 @@ def test_the_limits_end_in_clear_errors(monkeypatch):
     refusal("abruptly", first(lambda t, u, du: du - torch.sign(torch.sin(t))), (0, 2000), 0)
 
 
+def test_hopeless_spans_are_refused_early():
+    kept = refusal("windows, which is the limit", SPRING, (0, 1e8), 1, 0)
+    assert len(kept.edges) < marching.MAX_WINDOWS / 10
+    assert_right(refusal("blow up", first(lambda t, u, du: du - u), (0, 1000), 1), np.exp)
+
+
 @both
 def test_bad_input(solver):
     with pytest.raises(ValueError, match="du0"):

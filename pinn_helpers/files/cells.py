@@ -5,8 +5,6 @@ import re
 import numpy as np
 import pandas as pd
 
-from ..checks import Array
-
 NUMBER = re.compile(r"[-+−]?(\d[\d.,]*([ '’\xa0\u202f]\d{3}([.,]\d*)?)*|[.,]\d+)([eE][-+−]?\d+)?")
 MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 DATE = rf"(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[- ]{MONTH}[- ]\d{{2,4}})"
@@ -52,13 +50,13 @@ def numbers_of(cells: pd.Series, decimal: str) -> pd.Series:
     return pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
 
 
-def days_of(dates: pd.Series, dayfirst: bool | None) -> Array:
+def days_of(dates: pd.Series, dayfirst: bool | None) -> pd.Series:
     """Dates as seconds from the first. Every reading that is possible must agree."""
     orders = {None: ["%d-%m", "%m-%d"], True: ["%d-%m"], False: ["%m-%d"]}[dayfirst] + ["%d-%b"]
     formats = ["%Y-%m-%d", *(f"{order}-{year}" for order in orders for year in ("%Y", "%y"))]
     dashed = dates.str.replace("[/. ]", "-", regex=True)
     tried = [pd.to_datetime(dashed, format=each, errors="coerce") for each in formats]
-    found = [(d - d.iloc[0]).dt.total_seconds().to_numpy() for d in tried if d.notna().all()]
+    found = [(d - d.iloc[0]).dt.total_seconds() for d in tried if d.notna().all()]
     if not found or any((each != found[0]).any() for each in found):
         raise ValueError(
             f"line {dates.index[-1]}: cannot tell day from month in {dates.iloc[-1]!r}; "
@@ -83,7 +81,7 @@ def seconds_of(cells: pd.Series, dayfirst: bool | None) -> pd.Series:
     h = np.where(half == "", h, h % 12 + 12 * (half == "pm")) - zone
     whole = 86400 * days + 3600 * h + 60 * (m - np.copysign(zone_minutes, zone))
     if parts.date.notna().all():
-        whole = whole + days_of(parts.date, dayfirst)
+        whole = whole + days_of(parts.date, dayfirst).to_numpy()
     else:  # the clock may pass midnight, or the hour if it shows no hours
         turn = 86400 if parts.h.notna().any() else 3600
         whole = whole + turn * np.cumsum(np.diff(whole, prepend=whole[0]) < -turn / 2)

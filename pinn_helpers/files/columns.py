@@ -5,13 +5,15 @@ from numbers import Integral
 
 import numpy as np
 
-from .cells import DATE, kinds, numbers_of, seconds_of
+from .cells import DATE, days_of, kinds, numbers_of, seconds_of
 from .sheets import Table
 
 TIME = re.compile(
     r"(?i)(t|(elapsed|relative|clock|date)[ _]?time|time|timestamp|elapsed|seconds?|secs?|millis|"
+    r"minutes|hours|days|"
     r"zeit|temps|tiempo|tempo|tijd)([ _]?(s|ms|us|sec|seconds|stamp|t|in \w+))?( *[(\[/].*|\.\d+)?"
 )
+CAPITAL_T = re.compile(r"T($|[ _(\[/.](?![(\[]?([mµμun]?s|sec|min|h)\b))")  # with no unit of time
 UNIT = re.compile(r"[(\[].*[)\]]|([kcmµμun]?[smgVAN]|rad|deg|sec|°C?|%|Hz|-)([/*^]\S*)?|")
 COUNTER = re.compile(
     r"(?i)|#|n|i|no\.?|nr\.?|id|idx|index|(row|frame|sample|line|column|unnamed).*"
@@ -52,15 +54,23 @@ class Columns:
             before = cells[max(j - 1, 0)].astype(str)  # the date may have a column of its own
             dated = j > 0 and before.str.fullmatch(DATE, na=False)[cells[j].notna()].all()
             self.values[j] = seconds_of(before + " " + cells[j] if dated else cells[j], dayfirst)
-        self.steps = {j: np.diff(v.dropna()) for j, v in self.values.items() if v.notna().any()}
-        self.rising = [j for j, step in self.steps.items() if (step >= 0).all() and step.any()]
-        self.counters = [
-            j for j in self.rising if (self.steps[j] == 1).all() and COUNTER.fullmatch(names[j])
-        ]
-        times = [j for j in texts if j in self.steps]
+        if not any(TIME.fullmatch(name) for name in names) and not self.filled(texts):
+            for j in texts:  # one row a day
+                dates = cells[j].dropna()
+                if len(dates) > 1 and dates.is_unique and dates.str.fullmatch(DATE).all():
+                    self.values[j] = days_of(dates, dayfirst).reindex(cells.index)
+        self.steps = {j: np.diff(self.values[j].dropna()) for j in self.filled(used)}
+        rising = [j for j, step in self.steps.items() if (step >= 0).all() and step.any()]
+        self.counted = [j for j in rising if COUNTER.fullmatch(names[j])]
+        self.counters = [j for j in self.counted if (self.steps[j] == 1).all()]
+        self.rising = [j for j in rising if j not in self.counters]
+        times = self.filled(texts)
         times += [j for j in self.steps if TIME.fullmatch(names[j]) and j not in times]
-        # A column called T may be a temperature.
-        self.times = [j for j in times if j in self.rising or names[j][:2].strip("(_ [") != "T"]
+        # A column called T may be a temperature. It is the time only if nothing else rises.
+        self.times = [j for j in times if self.rising == [j] or not CAPITAL_T.match(names[j])]
+
+    def filled(self, among: list[int]) -> list[int]:
+        return [j for j in among if self.values[j].notna().any()]
 
     def position(self, key: str | int, argument: str) -> int:
         """The column at this position or with this name; letter case and a unit may be left out."""
@@ -77,15 +87,31 @@ class Columns:
 
     def the_time(self) -> int:
         """The column that is named like a time, or else the one that rises."""
-        rising = [j for j in self.rising if j not in self.counters and len(self.steps) > 1]
+        rising = self.rising if len(self.steps) > 1 else []
         found = sorted(self.times or rising, key=lambda j: -self.values[j].count())
         # Runs side by side may repeat the same times.
         if not found or any((self.values[j] - self.values[found[0]]).dropna().any() for j in found):
+            if len(self.used) > max(10, 2 * len(self.cells)):
+                raise ValueError(
+                    "the table seems to run along rows; save each quantity as a column"
+                )
             raise ValueError(
                 f"cannot tell which of {[self.names[j] for j in found or self.used]} is the time; "
                 "pass time= with a name or position, or rate= and columns= if the file has no times"
             )
         return found[0]
+
+    def check_even(self) -> None:
+        """A rate takes the rows as evenly spaced, which a count of frames may belie."""
+        for j in self.counted:
+            steps, counts = self.steps[j], self.values[j].dropna()
+            uneven = steps != np.median(steps)
+            if not self.names[j].startswith("column") and (counts % 1 == 0).all() and uneven.any():
+                raise ValueError(
+                    f"line {counts.index[uneven.argmax() + 1]}: column {self.names[j]!r} skips, so "
+                    f"the rows are not evenly spaced; pass time={self.names[j]!r} in place of "
+                    "rate=, and divide the times by the rate"
+                )
 
     def measurements(self, clock: int | None, one_run: bool) -> list[int]:
         """All but times, counters and labels. `one_run` stops at the next column of times."""

@@ -22,9 +22,13 @@ class Recording:
     y: Array
     names: list[str]
     notes: list[str]
+    source: str  # of the times
 
     def __repr__(self) -> str:
-        lines = [f"recording: {len(self.t):,} rows, t from {self.t[0]:.10g} to {self.t[-1]:.10g}"]
+        lines = [f"recording: {len(self.t):,} rows"]
+        lines.append(f"  t, from {self.source}: {self.t.min():.10g} to {self.t.max():.10g}")
+        for row in np.flatnonzero(np.diff(self.t) < 0)[:1] + 1:
+            lines.append(f"  t goes back at index {row}; if another run starts there, fit it apart")
         for name, row in zip(self.names, self.y):
             limits = f"{np.nanmin(row):.6g} to {np.nanmax(row):.6g}"
             lines.append(f"  {name}: {limits}, {np.isnan(row).sum()} empty")
@@ -46,9 +50,9 @@ def read_recording(
     """Read a table of measurements from a text file or .xlsx workbook of up to 200 MB.
 
     The result has `.t` (n,), `.y` (m, n) with NaN for empty cells, `.names`, and `.notes`, which
-    lists the lines and columns left out. Units are not converted, except that clock times become
-    seconds from the first. `time` and `columns` take names, or positions counted from 0. `rate`,
-    in samples per unit of time, serves a file without times.
+    lists the lines and columns left out. Units are not converted, except that dates and clock times
+    become seconds from the first. `time` and `columns` take names, or positions counted from 0.
+    `rate`, in samples per unit of time, serves a file without times.
 
     Separators, headings and the encoding are found without help. Where a file is ambiguous, the
     `ValueError` asks for `decimal` ("." or ","), `lines` (the first and last line of data, counted
@@ -66,8 +70,10 @@ def read_recording(
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}')
     if lines is not None:
+        if np.shape(lines) != (2,):
+            raise ValueError("lines must be a pair (first, last), counted from 1")
         lines = (checks.count("lines[0]", lines[0]), checks.count("lines[1]", lines[1], lines[0]))
-    table = sheets.table_of(sheets.text_of(Path(path), sheet), lines, decimal)
+    table = sheets.table_of(sheets.text_of(Path(path).expanduser(), sheet), lines, decimal)
     if columns is None:
         check_width(table)
     found = Columns(table, clocks=rate is None or columns is None, dayfirst=dayfirst)
@@ -79,6 +85,8 @@ def read_recording(
             f"column {found.names[found.times[0]]!r} looks like the time; leave out rate=, or "
             "choose the measurements with columns="
         )
+    else:
+        found.check_even()
     if columns is None:
         chosen = found.measurements(clock, one_run=time is not None)
     else:
@@ -97,4 +105,5 @@ def read_recording(
     t, y = (np.arange(y.shape[1]) / rate, y) if rate else (y[-1], y[:-1])
     names = [found.names[j] for j in chosen]
     notes = table.left_out + [f"column {found.names[j]!r}" for j in found.used if j not in wanted]
-    return Recording(t, y, names, [note for note in notes if not all(n in note for n in names)])
+    notes = [note for note in notes if not all(name in note for name in names)]  # not the heading
+    return Recording(t, y, names, notes, "the rate" if clock is None else repr(found.names[clock]))

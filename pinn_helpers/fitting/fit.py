@@ -43,16 +43,19 @@ def fit(
     - `sigma` is the noise's standard deviation: one number, one a component or one a sample.
       Without it, each component's misfit is divided by that component's spread. The error bars
       come from the residuals, and are never smaller than `sigma` implies.
-    - `u0` and `du0` hold at `t0`, by default the earliest time. Those left out, or given as NaN,
-      are estimated.
+    - `u0` and `du0` hold at `t0`, the earliest time unless you give a still earlier one. Those left
+      out, or given as NaN, are estimated.
     - A sample that misses the fit by six robust standard deviations and by a tenth of the signal
       is set aside, unless `keep_outliers`. That takes 15 samples of the component at least.
 
     Parameters that the data cannot tell apart raise `ValueError`. A fit that does not converge, or
-    that explains less than half of the signal, raises `ConvergenceError`. The limits are 2,000,000
-    values and 4,000 / m² periods. A poor guess needs about three samples a period. Write friction
-    that brings the motion to rest as `tanh(du / v)`, not `sign(du)`. The error bars allow for noise
-    that is correlated in time, but not between components, and they assume the equation.
+    that explains less than half of what is not noise, raises `ConvergenceError`. One that explains
+    under 90% of the variance says so in its notes.
+
+    The limits are 2,000,000 values and 4,000 / m² periods. A poor guess needs about three samples a
+    period. Write friction that brings the motion to rest as `tanh(du / v)`, not `sign(du)`. The
+    error bars allow for noise that is correlated in time, but not between components, and they
+    assume the equation.
 
     >>> t = np.linspace(0, 10, 200)
     >>> noise = np.random.default_rng(0).normal(0, 0.01, 200)

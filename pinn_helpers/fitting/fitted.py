@@ -19,7 +19,7 @@ class Fit:
 
     - `params`, `stderr`: each unknown's value and standard error, as dicts. The value plus or minus
       1.96 standard errors is a 95% interval. `correlation` is their matrix, in the same order.
-    - `rms`, `noise`: for each component, the root mean square misfit, and the part of it that
+    - `rms`, `noise`: arrays (m,) of the root mean square misfit, and of the part of it that
       changes from one sample to the next. Both are in the units of `y`, and NaN if not measured.
     - `residuals`, `outliers`: `y` less the fit, and the samples set aside, both shaped like `y`.
     - `solution`: the motion, with unmeasured components too. `ode`: the equation with the values

@@ -3,7 +3,8 @@
 `compare` and `panels` draw solutions against time, `curves` and `phase` draw on axes of your own,
 and `swing` animates a pendulum. `history` draws a run's loss terms, and `windows` the windows of
 `solve`. `figure` and `legend` start and finish a figure in the book's style, and `animate` films
-one. The other functions each draw one figure of a chapter.
+one. `REFERENCE`, `PINN` and `DATA` are keywords for `ax.plot`, and `BLUE`, `ORANGE`, `GREEN` and so
+on are the colours. The other functions each draw one figure of a chapter.
 
 >>> exact = ph.reference(**ph.systems.PROBLEMS["van_der_pol"])
 >>> fig, ax = ph.plots.figure()

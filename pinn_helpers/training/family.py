@@ -30,13 +30,15 @@ class Family(Model):
     """The solutions of one equation over ranges of its parameters and initial values.
 
     `vary` maps names to ranges. A name is either one of `ode.params` or stands in `u0` or `du0` in
-    place of a number. `.learn(stages)` trains the network from the equation alone, at `collocation`
-    points; further keywords go to `minimise`. Then `family(t=..., name=...)` gives an array
-    (m, ...), with `of="u_t"` or `of="u_name"` a derivative, and `.member(name=...)` one `Solution`.
-    Values outside the ranges raise `ValueError`.
+    place of a number.
 
-    `.sliders()` shows the network with a slider for each range, and with `pendulum=True` draws the
-    components as the angles of a pendulum.
+    - `.learn(stages, collocation=2048)` trains the network from the equation alone; further
+      keywords go to `minimise`. Like `train`, it promises no accuracy.
+    - `family(t=..., name=...)` gives an array (m, ...), and with `of="u_t"` or `of="u_name"` a
+      derivative. Values outside the ranges raise `ValueError`.
+    - `.member(name=...)` gives one `Solution`.
+    - `.sliders()` shows the network with a slider for each range, and with `pendulum=True` draws
+      the components as the angles of a pendulum.
 
     Keep a family with `torch.save(family.state_dict(), path)`. To load it, make the `Family` with
     the same arguments and call `load_state_dict`, which refuses other ranges or fixed values. It

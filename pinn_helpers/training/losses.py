@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -13,7 +12,8 @@ from torch import Tensor
 
 from .. import checks
 from ..checks import Array
-from .model import Formula, Model
+from ..slips import explained
+from .model import At, Formula, Model
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,9 @@ class Term:
 
     `residual(at)` returns (n,) or (rows, n). `at` has the inputs, `u`, derivatives such as `u_t`
     and `u_xx`, and the unknown parameters as attributes. `points` is a number of points to spread
-    over the domain, or a dict that gives each input's values.
-    NaN in `target` is a value not measured.
+    over the domain, or a dict of each input's values, which are broadcast against one another.
+    `target` is shaped like the residual, or like those broadcast values; NaN is a value not
+    measured.
 
     >>> left = {"t": np.linspace(0, 2, 50), "x": 0}
     >>> pinned = ph.Term("boundary", lambda at: at.u, left)
@@ -41,11 +42,20 @@ class Term:
         """The term's points (inputs, n) and targets (rows, n), up to `until` in the first input."""
         low, high = np.array(list(model.inputs.values())).T
         high[0] = high[0] if until is None else until
+        target = checks.numbers("target", self.target, allow_nan=True)
         if isinstance(self.points, Mapping):
             if set(self.points) != set(model.inputs):
                 raise ValueError(f"the points of {self.name!r} must give {list(model.inputs)}")
             given = [model.inside(name, self.points[name]) for name in model.inputs]
-            points = np.reshape(np.broadcast_arrays(*given), (len(low), -1))
+            try:
+                grid = np.array(np.broadcast_arrays(*given))
+            except ValueError:
+                raise ValueError(
+                    f"the points of {self.name!r} have shapes {[each.shape for each in given]}; "
+                    "make them equal, or for every pairing give one as a column, such as [[0], [1]]"
+                ) from None
+            points = grid.reshape(len(low), -1)
+            target = target.ravel() if target.shape == grid.shape[1:] else target
         else:
             n = checks.count(f"the number of points of {self.name!r}", self.points)
             if len(low) == 1:
@@ -55,7 +65,7 @@ class Term:
                 # its faces, where a network has neighbours on one side only.
                 unit = qmc.Sobol(len(low), rng=0).random_base2((n - 1).bit_length())[:n]
                 points = (low + (high - low) * np.sin(np.pi * unit / 2) ** 2).T
-        target = np.atleast_2d(checks.numbers("target", self.target, allow_nan=True))
+        target = np.atleast_2d(target)
         if target.ndim != 2 or target.shape[1] not in (1, points.shape[1]):
             raise ValueError(f"the target of {self.name!r} must have one column for each point")
         keep = points[0] <= high[0]
@@ -84,7 +94,10 @@ class Loss:
             raise ValueError(f"rename an input or a parameter; these names clash: {self.names}")
         self.units = torch.tensor(list(model.units.values()), dtype=torch.float64).to(like)
         self.targets, self.factors = [], []
-        for (term, _, target), raw in zip(located, self._raw(*self._forward(like[:1])[1:])):
+        with explained("a loss term"), torch.enable_grad():
+            output, unknown = self._forward(like[:1])[1:]
+            trial = self._raw(output.requires_grad_(), unknown)
+        for (term, _, target), raw in zip(located, trial):
             if len(target) not in (1, len(raw)):
                 raise ValueError(f"the target of {term.name!r} must have {len(raw)} row(s)")
             measured = np.broadcast_to(np.isfinite(target), (len(raw), target.shape[1]))
@@ -113,7 +126,7 @@ class Loss:
             # The seeds lie end to end, as if they were further points.
             inputs = torch.cat([points] * seeds, 1)
             values = [*inputs.unbind(), *u.flatten(2).unbind(), *params.flatten(1).unbind()]
-            value = term.residual(SimpleNamespace(**dict(zip(self.names, values))))
+            value = term.residual(At(**dict(zip(self.names, values))))
             value = torch.vstack(list(value)) if isinstance(value, list | tuple) else value
             if not isinstance(value, Tensor) or value.shape[-1:] != inputs.shape[-1:]:
                 raise ValueError(f"the term {term.name!r} must return a tensor (rows, points)")

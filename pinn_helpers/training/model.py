@@ -13,11 +13,20 @@ from torch import Tensor
 
 from .. import checks
 from ..checks import Array
+from ..slips import explained
 from .network import Network
 
 # A function of `at`, whose attributes are tensors: the inputs (n,) and, in a loss term, u and its
 # derivatives (m, n) and the unknown parameters.
 Formula = Callable[[SimpleNamespace], Any]
+
+
+class At(SimpleNamespace):
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"at has no {name!r}, only {list(vars(self))}. A loss term gets the derivatives that "
+            "the model's derivatives= asks for, and no mixed ones"
+        )
 
 
 @dataclass
@@ -43,8 +52,8 @@ class Model(torch.nn.Module):
     | argument | meaning |
     | --- | --- |
     | `inputs` | names and their ranges, time first |
-    | `derivatives` | how many derivatives, up to 2, the loss needs along each input |
-    | `scale` | each output's typical size |
+    | `derivatives` | how many derivatives, up to 2, the loss needs along each input; no mixed ones |
+    | `scale` | each output's typical size; m sizes make m outputs |
     | `offset`, `factor` | functions of the inputs; where the factor vanishes, u equals the offset |
     | `hidden` | the widths of the tanh layers |
     | `slope` | the first layer's steepness across half a range, for all inputs or for each |
@@ -141,7 +150,8 @@ class Model(torch.nn.Module):
     def _with_derivatives(self, formula: Formula, points: Array, orders: list[int]) -> Array:
         """A formula's value and derivatives by autograd, as a stack (streams, m, n)."""
         inputs = [torch.tensor(row, requires_grad=True) for row in points]
-        value = formula(SimpleNamespace(**dict(zip(self.inputs, inputs))))
+        with explained("the offset or factor"):
+            value = formula(At(**dict(zip(self.inputs, inputs))))
         value = torch.as_tensor(value, dtype=torch.float64).expand(len(self.scale), len(points[0]))
 
         def along(row: Tensor, x: Tensor) -> Tensor:

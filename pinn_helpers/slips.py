@@ -1,0 +1,31 @@
+"""Common slips in a function that gets tensors: what PyTorch says, and what to do about it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+ROWS = "and return several rows as a plain list"
+SCALAR = f"treats a tensor as one number; use torch.sin, ... in place of math.sin, ..., {ROWS}"
+FIXES = {
+    "numpy()": f"calls NumPy on a tensor; use torch.sin, ... in place of np.sin, ..., {ROWS}",
+    "Python scalar": SCALAR,
+    "to Scalar": SCALAR,
+    "must be Tensor": "gives a torch function a plain number; a parameter k may be one, so write "
+    "k**0.5 for its root, or wrap it as torch.as_tensor(k, dtype=t.dtype)",
+    "Boolean value": "branches on a whole tensor; use torch.where(condition, a, b) in place of if",
+    "bitwise_xor": "uses ^; write ** for a power",
+}
+
+
+class Slip(TypeError):
+    """A slip whose message names the fix."""
+
+
+@contextmanager
+def explained(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, TypeError, ValueError) as error:
+        for symptom, fix in FIXES.items():
+            if symptom in str(error):
+                raise Slip(f"{what} {fix}") from error
+        raise
