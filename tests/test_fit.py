@@ -276,6 +276,25 @@ def test_forced_motion():
         ph.fit(ode.with_params(w=1.7), T + 200, steady, ["m", "c", "k"])
 
 
+@pytest.mark.parametrize(
+    "truth, factors, end, noise",
+    [
+        (dict(c=0.096, k=1, f=0.515, w=0.757), [0.1, 10, 0.1, 10], 157, 0.02),
+        (dict(c=0.065, k=1, f=0.349, w=0.493), [1 / 3, 1 / 3, 3, 1 / 3], 38, 0.02),
+        (dict(c=0.083, k=1, f=0.811, w=0.788), [0.1, 10, 0.1, 0.1], 75, 0.2),
+    ],
+)
+def test_a_strong_drive_is_not_taken_for_the_natural_frequency(truth, factors, end, noise):
+    def force(cos, t, u, du, c, k, f, w):
+        return f * cos(w * t) - c * du - k * u
+
+    guesses = dict(zip(truth, values(truth) * factors))
+    ode = ph.ODE(lambda t, u, du, ddu, **p: ddu - force(torch.cos, t, u, du, **p), 2, guesses)
+    t = np.linspace(0, end, 6 * end)
+    y = integrate(lambda t, x: [x[1], force(np.cos, t, *x, **truth)], t, [1, 0])[0]
+    assert_right(ph.fit(ode, t, noisy(y, noise * y.std()), list(truth)), truth, within=0.3)
+
+
 def test_dry_friction():
     def rate(t, x):
         return [x[1], -40 * np.sin(x[0]) - 0.3 * np.sign(x[1])]

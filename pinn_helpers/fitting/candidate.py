@@ -68,6 +68,12 @@ class Candidate:
         allowed = np.maximum(0.3 * self.spread, 1.2 * self.noise)
         return bool((self.rms <= allowed).all()) and not (self.flips or self.stranded)
 
+    def rivals(self, best: "Candidate") -> bool:
+        """Whether this fit is far from `best`, and worse by no more than the noise could cause."""
+        apart = np.abs(self.chain.params - best.chain.params) > 5 * best.stderr
+        by_chance = max(1.01, 1 + 4 / best.samples.kept.sum())
+        return bool(apart.any() and self.worse_than(best) < by_chance)
+
     def worse_than(self, other: "Candidate") -> float:
         """The ratio of the two misfits, capped so that outliers do not decide."""
         either = (self.samples.kept | other.samples.kept) & np.isfinite(self.misfit + other.misfit)

@@ -138,7 +138,7 @@ def _notes(best: Candidate, rival: Candidate | None, origin: float) -> list[str]
     if rival:
         pairs = zip(rival.chain.unknown, rival.chain.params)
         others = ", ".join(f"{name} = {value:.5g}" for name, value in pairs)
-        notes.append(f"Other values, further from the guesses, fit just as well: {others}.")
+        notes.append(f"Other values fit about as well: {others}.")
     if not best.complete:
         notes.append("The data leave an initial value open, so the solution is one of many.")
     if (best.rms > 2 * best.noise + 1e-5 * best.samples.spread()).any():

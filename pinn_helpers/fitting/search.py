@@ -10,7 +10,7 @@ from ..solution import ConvergenceError
 from . import gaps, uncertainty
 from .candidate import Candidate
 from .chain import Chain
-from .first_guess import match, smooth, unstuck
+from .first_guess import drivers, follow, match, smooth, unstuck
 from .objective import EXACT, Objective, scales
 from .outliers import without_spikes
 from .samples import Samples
@@ -29,10 +29,12 @@ class Plan:
     match: bool = True  # replace the guesses by what suits the smooth curve
     hold: bool = False  # bend the curve to the equation before any parameter may move
     cut: bool = True  # leave the gaps out at first
+    follow: bool = False  # take the strongest tone for an unknown drive's
 
 
 PLANS = [
     Plan(),
+    Plan(follow=True),
     Plan(hold=True, fence=1),
     Plan(haste=3, fence=0, lift=1),
     Plan(cut=False),
@@ -65,8 +67,12 @@ def begin(ode: ODE, unknown: list[str], start: Array, samples: Samples, plan: Pl
 
 def attempt(chain: Chain, samples: Samples, plan: Plan, sift: bool) -> Candidate:
     guess, unknown = chain.params, chain.unknown
-    if plan.match and samples.kept.any(1).all():
-        chain = match(chain, samples)
+    if plan.follow:
+        chain, tuned = follow(chain), drivers(chain)
+        chain = replace(chain, unknown=[p for i, p in enumerate(unknown) if i not in tuned])
+    if plan.match and chain.unknown and samples.kept.any(1).all():
+        # Under a drive, the system's own tone shows best in the first two periods.
+        chain = match(chain, samples, 40 if plan.follow else 1000)
     if plan.hold:
         for tightness in (0.3, 3):
             chain, samples = loosely(replace(chain, unknown=[]), samples, tightness, sift)
@@ -100,31 +106,33 @@ def search(
     ode: ODE, unknown: list[str], start: Array, everything: Samples, sift: bool
 ) -> tuple[Candidate, Candidate | None]:
     """The best fit, and a different one that is as good, if one was met."""
-    best, rival, reasons = None, None, []
+    found: list[Candidate] = []
+    best, reasons, driven = None, [], False
     for plan in PLANS:
+        if plan.follow and not driven:
+            continue
         samples = without_spikes(everything, plan.fence) if sift and plan.fence else everything
         try:
             if (chain := begin(ode, unknown, start, samples, plan)) is None:
                 continue
-            found = attempt(chain, samples, plan, sift)
+            driven = plan is PLANS[0] and bool(drivers(chain))
+            found.append(new := attempt(chain, samples, plan, sift))
         except ConvergenceError as error:
             reasons.append(str(error))
             if sum("work" in reason for reason in reasons) == 3:
                 break
             continue
-        ratio = found.worse_than(best) if best else 0
+        ratio = new.worse_than(best) if best else 0
         if best is None or ratio < 0.99:
-            best, rival = found, None
+            best = new
         elif ratio < 1.01:
-            best, other = sorted([best, found], key=lambda fit: (bool(fit.refusal), fit.distance))
-            if (np.abs(best.chain.params - other.chain.params) > 5 * other.stderr).any():
-                rival = other
+            best = min(best, new, key=lambda fit: (bool(fit.refusal), fit.distance))
             if best.passable():
                 break
-        if best.convincing():
+        if best.convincing() and not driven:
             break
     if best is None:
         raise failure(reasons)
     if best.refusal:
         raise best.refusal
-    return best, rival
+    return best, next((each for each in found if each.rivals(best)), None)

@@ -93,8 +93,9 @@ def solve(
 
     Where `tol` is out of reach, `ConvergenceError` names the time and the likely cause, and holds
     the trustworthy part as `.solution`. A pulse shorter than a thousandth of the span may be
-    missed: solve across it separately. The limits are 50,000 jumps or corners in the forcing, and
-    20,000 further windows, on each side of `t0`.
+    missed: solve across it separately. A step in the forcing is placed to the rounding of its time,
+    which is 2e-7 s at a clock time of 1.7e9 s. The limits are 50,000 steps or corners in the
+    forcing, and 20,000 further windows, on each side of `t0`.
 
     >>> spring = ph.ODE(lambda t, u, du, ddu: ddu + u, order=2)
     >>> solution = ph.solve(spring, (-15, 15), u0=1, du0=0, t0=0, tol=1e-9)

@@ -52,7 +52,7 @@ class Model(torch.nn.Module):
     | argument | meaning |
     | --- | --- |
     | `inputs` | names and their ranges, time first |
-    | `derivatives` | how many derivatives, up to 2, the loss needs along each input; no mixed ones |
+    | `derivatives` | how many the loss needs along each input: up to 2, and no mixed ones |
     | `scale` | each output's typical size; m sizes make m outputs |
     | `offset`, `factor` | functions of the inputs; where the factor vanishes, u equals the offset |
     | `hidden` | the widths of the tanh layers |
