@@ -75,7 +75,7 @@ def measure(kind: str, problem: str, stretch: int = 1) -> harness.Rows:
 
 if __name__ == "__main__":
     cases: list[dict[str, Any]] = [dict(kind="speed", problem=name) for name in RIGHT_HAND_SIDES]
-    cases += [dict(kind="span", problem="van_der_pol", stretch=k) for k in (1, 10, 30)]
+    cases += [dict(kind="span", problem="van_der_pol", stretch=k) for k in (10, 30)]
     cases += [dict(kind="stiff", problem="van_der_pol")]
     cases += [dict(kind="refusal", problem=name) for name in REFUSED]
     harness.run("solve", measure, cases)
