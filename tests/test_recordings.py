@@ -143,6 +143,15 @@ def test_a_table_saved_by_rows(read):
         read("\n".join(" ".join(map(str, np.arange(30) + shift)) for shift in (0.0, 0.5)))
 
 
+@pytest.mark.parametrize("line", [2, 3, 5])
+@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#N/A"])
+def test_a_spreadsheet_error_is_no_comment(read, line, error):
+    lines = ("t,x\n" + rows("{t},{y}")).splitlines()
+    lines[line - 1] = f"{error},1.5"
+    with pytest.raises(ValueError, match=f"line {line}, column 't'"):
+        read("\n".join(lines))
+
+
 def test_thousands(read):
     assert read("t;x\n0,5;1.234,5\n1;2.000\n2;−3\n").y.tolist() == [[1234.5, 2000, -3]]
 

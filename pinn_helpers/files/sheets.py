@@ -16,7 +16,9 @@ from .cells import EMPTY, decimal_of, kinds
 
 MAX_BYTES = 200e6
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1251", "cp932"]
-FOOTER = re.compile(r"(?i)#|\W*(total|sum|mean|average|min|max|std|count|end|note|export)")
+COMMENT = re.compile(r"\s*#(?!DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")  # no spreadsheet error
+SUMMARY = "total|sum|mean|average|min|max|std|count|end|note|export"
+FOOTER = re.compile(rf"(?i){COMMENT.pattern}|\W*({SUMMARY})")
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ def separator_of(lines: list[str], decimal: str | None) -> str:
 
 
 def uncommented(line: str) -> str:
-    return "" if line.lstrip().startswith("#") else line
+    return "" if COMMENT.match(line) else line
 
 
 def first_row(rows: list[str]) -> int:
