@@ -2,7 +2,8 @@
 
 In each trial every guess is the true value times or divided by `factor`, at random, and the
 simulated noise is fresh. All methods get the same data and guesses, and none gets initial values.
-`outcome` is "right" if every parameter ends within 5% of the truth, else "refused" or "wrong".
+`outcome` is "right" if every parameter ends within 5% of the truth. Otherwise it is "refused" if
+the method raised or its last search reported no success, and "wrong" if it gave no sign.
 The soft PINN's weight was chosen on other trials of the pendulum and of Lorenz. Multiple shooting
 has 24 segments; on Van der Pol, where it fails most, 60 did no better.
 """
@@ -99,17 +100,18 @@ def shoot(problem: Problem, t: Array, y: Array, guess: Array, starts: Array, tie
     centre = np.append(np.log(list(problem.ode.params.values())), 0 * starts)
     run = least_squares(
         lambda z: both(z)[0], z, lambda z: both(z)[1], (centre - reach, centre + reach),
-        x_scale=np.append(np.ones(count), np.repeat(scale, k)), ftol=1e-4, max_nfev=40,
+        x_scale=np.append(np.ones(count), np.repeat(scale, k)), ftol=1e-4, max_nfev=150,
     )  # fmt: skip
-    return np.exp(run.x[:count]), run.x[count:].reshape(d, k)
+    return np.exp(run.x[:count]), run.x[count:].reshape(d, k), run.success
 
 
 def estimate(method: str, problem: Problem, t: Array, y: Array, guess: Array, seed: int) -> Any:
+    """The parameters found, and whether the method claims to have converged."""
     names, hidden = list(problem.ode.params), len(problem.start) // problem.ode.order - len(y)
     ode = problem.ode.with_params(**dict(zip(names, guess)))
     padded = np.vstack([y, np.full((hidden, t.size), np.nan)])
     if method == "fit":
-        return list(ph.fit(ode, t, padded, names).params.values())
+        return list(ph.fit(ode, t, padded, names).params.values()), True
     if method == "soft PINN":
         stages = [
             ph.GaussNewton(20, weights={"equation": 0}),
@@ -120,18 +122,18 @@ def estimate(method: str, problem: Problem, t: Array, y: Array, guess: Array, se
             ode, (0, t[-1]), data=(t, padded), unknown=names, stages=stages,
             collocation=150, hidden=(32, 12), slope=16, seed=seed, progress=False,
         )  # fmt: skip
-        return [pinn.params[name] for name in names]
+        return [pinn.params[name] for name in names], True
     smooth = [savgol_filter(y, 7, 4, d, t[1]) for d in range(problem.ode.order)]
     states = np.vstack([*smooth, np.zeros((hidden, t.size))])
     if method == "multiple shooting":
         starts = states[:, :: SAMPLES // problem.segments]
         for tie in (1, 30):
-            guess, starts = shoot(problem, t, y, guess, starts, tie)
-        return guess
+            guess, starts, success = shoot(problem, t, y, guess, starts, tie)
+        return guess, success
     starts = states[:, :1]
     for n in [15, 30, 60, 120, SAMPLES] if "growing" in method else [SAMPLES]:
-        guess, starts = shoot(problem, t[:n], y[:, :n], guess, starts)
-    return guess
+        guess, starts, success = shoot(problem, t[:n], y[:, :n], guess, starts)
+    return guess, success
 
 
 def measure(problem: str, method: str, factor: float, trial: int) -> harness.Rows:
@@ -144,8 +146,9 @@ def measure(problem: str, method: str, factor: float, trial: int) -> harness.Row
     guess = truth * float(factor) ** rng.choice([-1, 1], truth.size)
     began = time.process_time()
     try:
-        error = np.abs(estimate(method, chosen, t, y, guess, trial) / truth - 1).max()
-        outcome = "right" if error < 0.05 else "wrong"
+        found, success = estimate(method, chosen, t, y, guess, trial)
+        error = np.abs(found / truth - 1).max()
+        outcome = "right" if error < 0.05 else "wrong" if success else "refused"
     except (ph.ConvergenceError, ValueError):
         error, outcome = np.nan, "refused"
     return [dict(outcome=outcome, error=error, seconds=time.process_time() - began)]

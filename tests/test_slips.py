@@ -16,6 +16,7 @@ SOLVERS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Converting a tensor")
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize(
     "residual, k, message",

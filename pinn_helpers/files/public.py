@@ -19,8 +19,9 @@ SHA256 = {
 
 
 def public_pendulum(name: str, folder: str | Path | None = None) -> tuple[Array, Array]:
-    """Times (n,) in seconds and angles (arms, n) in radians from hanging down, at 1 kHz.
+    """Fetch the recording of a real pendulum, single or double.
 
+    It returns times (n,) in seconds and angles (arms, n) in radians from hanging down, at 1 kHz.
     `name` is "single" (55 s) or "double" (80 s). These are encoder readings from real pendulums,
     published under the MIT licence by Kaheman, Fasel, Bramburger, Strom, Kutz and Brunton with
     *The Experimental Multi-Arm Pendulum on a Cart* (arXiv:2205.06231). The file, of 1 or 3 MB, is

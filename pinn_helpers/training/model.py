@@ -44,10 +44,10 @@ class Points:
 
 
 class Model(torch.nn.Module):
-    """u = offset + factor * scale * N, where N is a tanh network of any number of inputs.
+    """A tanh network N of any number of inputs, in physical units.
 
-    `train` builds one for you; build your own for a partial differential equation, and train it
-    with `minimise`.
+    It gives `u = offset + factor * scale * N`. `train` builds one for you; build your own for a
+    partial differential equation, and train it with `minimise`.
 
     | argument | meaning |
     | --- | --- |
